@@ -30,9 +30,16 @@ EVERY_TYPE = """id, id % 2 = 0 AS flag, tinyint(id % 100) AS tiny, -int(id) AS n
     timestamp_micros(id * 1000003) AS moment, repeat('é', int(id % 40)) AS text,
     unhex(md5(string(id))) AS bytes, sequence(0, id % 5) AS list,
     named_struct('a', id, 'b', array(string(id), NULL)) AS record"""
+KEYS = "flag, tiny, negative, ratio, nan, d, wide, day, moment, text, bytes, list, record"
+PLACED = f"""SELECT *, spark_partition_id()
+    FROM (SELECT /*+ REPARTITION(7, {KEYS}) */ * FROM {numbers(5000, EVERY_TYPE)})"""
 
 CASES = {
     "every type": Case(f"SELECT /*+ REPARTITION(7, id) */ * FROM {numbers(20_000, EVERY_TYPE)}"),
+    "keys of every type": Case(PLACED),
+    "keys of every type, not from generated code": Case(
+        PLACED, conf=settings.remote({"codegen": "false"})
+    ),
     "300 columns": Case(
         "SELECT /*+ REPARTITION(3, c0) */ * FROM "
         + numbers(500, ", ".join(f"nullif(id % {n + 2}, 1) + id AS c{n}" for n in range(300)))

@@ -38,6 +38,8 @@ declare! {
     "A task of a large stage succeeds only once its output is durable.";
     SHUFFLE_WRITE, "spark.sql.adaptive.shuffleWrite.enabled", "false", true,
     "Choose each stage's partition count before it is written.";
+    CODEGEN, "spark.remote.shuffle.codegen", "true", true,
+    "A stage's generated code hands its rows straight to the writer of a hash shuffle.";
     MEMORY, "spark.remote.shuffle.memory", "(a third of the memory overhead)", false,
     "All native buffers of one executor. At least 16m.";
     COMPRESSION, "spark.remote.shuffle.compression", "(follows spark.io.compression.codec)", false,

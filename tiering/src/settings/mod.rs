@@ -97,7 +97,7 @@ impl Settings {
         ]);
         let v = Values::new(typed)?;
         // The Spark plugin acts on these, and they are checked with the rest.
-        for flag in [d::SHUFFLE_WRITE, d::DRAIN, d::CACHE_HOLDS, d::DELTA_CACHE] {
+        for flag in [d::SHUFFLE_WRITE, d::CODEGEN, d::DRAIN, d::CACHE_HOLDS, d::DELTA_CACHE] {
             v.get(flag, FLAG)?;
         }
         let path = v.typed(d::PATH.key).map(String::from);

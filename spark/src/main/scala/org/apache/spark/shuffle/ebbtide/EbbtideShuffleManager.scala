@@ -5,7 +5,7 @@ import org.apache.spark.shuffle._
 import org.apache.spark.shuffle.ebbtide.driver.{Driver, SparkSettings}
 import org.apache.spark.shuffle.ebbtide.executor.{DrainHook, Executor}
 import org.apache.spark.shuffle.ebbtide.read.EbbtideReader
-import org.apache.spark.shuffle.ebbtide.write.EbbtideWriter
+import org.apache.spark.shuffle.ebbtide.write.{EbbtideWriter, Outlet}
 import org.apache.spark.shuffle.sort.SortShuffleManager
 
 /** What a task needs to know of its shuffle. `routing` is opaque. */
@@ -13,7 +13,8 @@ final class EbbtideHandle[K, V, C](
     shuffleId: Int,
     dependency: ShuffleDependency[K, V, C],
     val maps: Int,
-    val routing: Array[Byte]
+    val routing: Array[Byte],
+    private[ebbtide] val outlet: Option[Outlet]
 ) extends BaseShuffleHandle(shuffleId, dependency)
 
 /**
@@ -33,7 +34,8 @@ class EbbtideShuffleManager(conf: SparkConf) extends SortShuffleManager(conf) {
   ): ShuffleHandle = {
     val maps = dependency.rdd.partitions.length
     val routing = Driver.of(SparkEnv.get).registerShuffle(shuffleId, maps)
-    new EbbtideHandle(shuffleId, dependency, maps, routing)
+    RowChecksums.discardSparks(dependency)
+    new EbbtideHandle(shuffleId, dependency, maps, routing, Outlet.of(dependency))
   }
 
   override def getWriter[K, V](

@@ -8,6 +8,8 @@ import org.apache.spark.storage.BlockManagerId
 private[ebbtide] object RowChecksums {
   def areWanted(dependency: ShuffleDependency[_, _, _]): Boolean = false
 
+  def discardSparks(dependency: ShuffleDependency[_, _, _]): Unit = ()
+
   def status(location: BlockManagerId, sizes: Array[Long], mapId: Long, checksum: Long): MapStatus =
     MapStatus(location, sizes, mapId)
 }

@@ -2,6 +2,7 @@ package org.apache.spark.shuffle.ebbtide.write;
 
 import java.io.Closeable;
 import java.io.IOException;
+import org.apache.spark.TaskContext;
 import org.apache.spark.shuffle.ebbtide.jni.Native;
 import org.apache.spark.unsafe.Platform;
 
@@ -19,6 +20,7 @@ final class RecordSink implements Closeable {
   private static final int RECORD_OVERHEAD = 16;
 
   private final long writer;
+  private final TaskContext context;
   private final long[] space = new long[3];
   private long nextRecord;
   private long lastEntry;
@@ -27,8 +29,9 @@ final class RecordSink implements Closeable {
   private long records;
   private long nativeNanos;
 
-  RecordSink(long writer) {
+  RecordSink(long writer, TaskContext context) {
     this.writer = writer;
+    this.context = context;
   }
 
   void add(int partition, Object base, long offset, int length)
@@ -47,6 +50,7 @@ final class RecordSink implements Closeable {
   }
 
   private void advance(int length, long cost) throws IOException, InterruptedException {
+    context.killTaskIfInterrupted();
     long started = System.nanoTime();
     Native.advance(writer, takePlaced(), length, space);
     nextRecord = space[0];

@@ -30,7 +30,10 @@ private[ebbtide] object SparkSettings {
   def hasStore(conf: SparkConf): Boolean = typed(conf, Path).nonEmpty
 
   def flag(conf: SparkConf, key: String, default: Boolean): Boolean =
-    typed(conf, key).fold(default) {
+    flag(conf.getAll.toMap, key, default)
+
+  def flag(settings: Iterable[(String, String)], key: String, default: Boolean): Boolean =
+    typed(settings, key).fold(default) {
       case text if text.equalsIgnoreCase("true") => true
       case text if text.equalsIgnoreCase("false") => false
       case text => refuse(s"$key must be true or false, not '$text'")
@@ -88,8 +91,10 @@ private[ebbtide] object SparkSettings {
     }
   }
 
-  private def typed(conf: SparkConf, key: String): Option[String] =
-    conf.getAll.collectFirst {
+  private def typed(conf: SparkConf, key: String): Option[String] = typed(conf.getAll.toMap, key)
+
+  private def typed(settings: Iterable[(String, String)], key: String): Option[String] =
+    settings.collectFirst {
       case (name, value) if name.trim.equalsIgnoreCase(key) && value.trim.nonEmpty => value.trim
     }
 

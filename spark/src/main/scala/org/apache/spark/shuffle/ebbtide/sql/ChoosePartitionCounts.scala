@@ -1,7 +1,6 @@
 package org.apache.spark.shuffle.ebbtide.sql
 
-import java.util.Locale
-
+import org.apache.spark.shuffle.ebbtide.driver.SparkSettings
 import org.apache.spark.sql.SparkSession
 import org.apache.spark.sql.catalyst.plans.physical.{HashPartitioning, RangePartitioning}
 import org.apache.spark.sql.catalyst.rules.Rule
@@ -30,15 +29,8 @@ private[sql] final case class ChoosePartitionCounts(session: SparkSession) exten
         .getOrElse(plan)
     }
 
-  private def isEnabled: Boolean = {
-    val key = ChoosePartitionCounts.EnabledKey
-    val value = conf.getConfString(key, "false")
-    value.trim.toLowerCase(Locale.ROOT) match {
-      case "true" => true
-      case "false" => false
-      case _ => throw new IllegalArgumentException(s"$key must be true or false, not '$value'")
-    }
-  }
+  private def isEnabled: Boolean =
+    SparkSettings.flag(conf.getAllConfs, ChoosePartitionCounts.EnabledKey, default = false)
 
   // Streaming state is stored by partition. Spark turns the other setting off for a plan that is
   // being cached, when the cache has to keep its partitioning.

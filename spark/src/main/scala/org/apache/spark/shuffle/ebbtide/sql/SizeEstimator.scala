@@ -82,6 +82,7 @@ private[sql] final class SizeEstimator(assume: Assumptions, useMeasurements: Boo
   private def addsNoRows(plan: SparkPlan): Boolean = plan match {
     case _: ProjectExec | _: SortExec | _: UnionExec | _: CoalesceExec | _: LimitExec => true
     case _: Exchange | _: AQEShuffleReadExec | _: WholeStageCodegenExec | _: InputAdapter => true
+    case _: EbbtideWriteExec => true
     case _: BaseAggregateExec | _: WindowExecBase | _: WindowGroupLimitExec => true
     case _: ColumnarToRowExec | _: RowToColumnarExec | _: CollectMetricsExec => true
     case _: DeserializeToObjectExec | _: SerializeFromObjectExec | _: MapElementsExec => true

@@ -1,5 +1,7 @@
 package org.apache.spark.shuffle.ebbtide.write
 
+import java.util.function.ObjIntConsumer
+
 import org.apache.spark.{SparkEnv, TaskContext}
 import org.apache.spark.scheduler.MapStatus
 import org.apache.spark.shuffle.{ShuffleWriteMetricsReporter, ShuffleWriter}
@@ -62,16 +64,20 @@ private[ebbtide] final class EbbtideWriter[K, V](
       handle.routing,
       encoding.shape,
       RowChecksums.areWanted(dependency)
-    )
+    ),
+    context
   )
 
-  private def copyRows(records: Iterator[Product2[K, V]], sink: RecordSink): Unit =
+  /** Generated code that has an outlet adds its rows itself, and leaves `records` empty. */
+  private def copyRows(records: Iterator[Product2[K, V]], sink: RecordSink): Unit = {
+    val rows: ObjIntConsumer[UnsafeRow] = (row, partition) =>
+      sink.add(partition, row.getBaseObject, row.getBaseOffset, row.getSizeInBytes)
+    handle.outlet.foreach(_.open(rows))
     while (records.hasNext) {
       val record = records.next()
-      val row = record._2.asInstanceOf[UnsafeRow]
-      val partition = partitioner.getPartition(record._1)
-      sink.add(partition, row.getBaseObject, row.getBaseOffset, row.getSizeInBytes)
+      rows.accept(record._2.asInstanceOf[UnsafeRow], partitioner.getPartition(record._1))
     }
+  }
 
   /** Returns the number of records written. */
   private def serialize(records: Iterator[Product2[K, V]], sink: RecordSink): Long = {

@@ -13,7 +13,10 @@ import org.apache.spark.util.Utils
 
 /** Runs the planner's suites in one local session, on Spark's own shuffle. */
 class PlannerSuites
-    extends Suites(new ChoosePartitionCountsSuite, new AvoidLocalReadFromStoreSuite)
+    extends Suites(
+      new ChoosePartitionCountsSuite,
+      new AvoidLocalReadFromStoreSuite,
+      new EbbtideWriteExecSuite)
     with BeforeAndAfterAll {
 
   override def afterAll(): Unit = PlannerSession.root.stop()
