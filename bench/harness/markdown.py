@@ -1,5 +1,7 @@
 """Tables that read well in a terminal and can be pasted into the docs."""
 
+import json
+import math
 from collections.abc import Iterable, Sequence
 
 
@@ -21,3 +23,14 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]], labels: int =
 
 def mib(size: float) -> str:
     return f"{size / 2**20:,.1f}"
+
+
+def bars(title: str, values: dict[str, float]) -> str:
+    """A Mermaid chart with a bar for each value."""
+    return f"""```mermaid
+xychart-beta horizontal
+    title "{title}"
+    x-axis {json.dumps(list(values))}
+    y-axis 0 --> {math.ceil(max(values.values()))}
+    bar {[round(value, 2) for value in values.values()]}
+```"""

@@ -19,12 +19,17 @@ from harness.balloon import balloon
 from harness.driver import launch
 from harness.release import MINORS, Release
 from suites.setups import COMET_MINOR, STOCK, Setup, setups
-from suites.workloads import Exchange, Group, Workload, groups
+from suites.workloads import Exchange, Group, Source, Workload, groups
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
 
 EXECUTORS = 2
+# A reducer runs anywhere at once, but a map waits for the executor that holds its input in memory:
+# sending that input to the other one costs more than the shuffle does.
+LOCALITY = {"spark.shuffle.reduceLocality.enabled": "false", "spark.locality.wait.node": "0"}
+# Untimed: it takes thousands of tasks before the JVM has compiled Spark's code for running one.
+WARM_UP = Exchange(Source("id AS key", 100_000, held=False), repeats=10)
 
 
 @dataclass(frozen=True)
@@ -94,8 +99,7 @@ def release_input(spark: SparkSession) -> None:
 def run_group(group: Group, chosen: dict[str, Setup], options: argparse.Namespace) -> Results:
     release = Release(options.spark)
     cluster = settings.cluster(EXECUTORS, options.cores, options.memory_mib)
-    # Spark would otherwise idle for seconds to keep a reducer beside its largest input.
-    shared = cluster | {"spark.locality.wait": "0"} | group.conf | dict(options.conf)
+    shared = cluster | LOCALITY | group.conf | dict(options.conf)
     results = {}
     with ExitStack() as stack:
         apps = {
@@ -104,6 +108,9 @@ def run_group(group: Group, chosen: dict[str, Setup], options: argparse.Namespac
         }
         for app in apps.values():
             app.await_executors(EXECUTORS)
+            app.run(WARM_UP.prepare)
+            app.run(WARM_UP.run)
+            app.drop_shuffles()
         if group.page_cache_mib:
             stack.enter_context(balloon(group.page_cache_mib))
         for title, workload in group.workloads.items():
@@ -162,6 +169,11 @@ def summary(results: Results, names: list[str]) -> str:
     return markdown.table(["Set-up", *gains, f"Bytes / {names[0]}'s"], map(row, names))
 
 
+def chart(results: Results, name: str) -> str:
+    gains = {title: baseline(each).task_s / each[name].task_s for title, each in results.items()}
+    return markdown.bars(f"Task time of stock over {name}", gains)
+
+
 def parse(known: dict[str, Setup]) -> argparse.Namespace:
     listing = [f"  {name}: {' '.join(group.workloads)}" for name, group in groups(1).items()]
     engines = [f"  {name}: {setup.description}" for name, setup in known.items()]
@@ -211,7 +223,8 @@ def main() -> None:
             if workloads:
                 print(f"\n### {title}\n")
                 results = run_group(replace(group, workloads=workloads), chosen, options)
-                print(f"\n{detail(results)}\n\n{summary(results, list(chosen))}", flush=True)
+                print(f"\n{detail(results)}\n\n{summary(results, list(chosen))}")
+                print(f"\n{chart(results, options.setups[-1])}", flush=True)
 
 
 if __name__ == "__main__":

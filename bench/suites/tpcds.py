@@ -1,7 +1,7 @@
 """TPC-DS on stock Spark and under each way of routing stages, on a store with real latency.
 
-Each set-up has a cluster of its own, and they take turns at each query, so all are equally warm.
-Every timed run has its answer checked.
+The ways of routing are settings of the session, and take turns at each query on one cluster, so all
+are equally warm. Stock Spark has a cluster of its own. Every timed run has its answer checked.
 """
 
 import argparse
@@ -12,6 +12,7 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import asdict, dataclass
+from functools import cache
 from pathlib import Path
 from statistics import median
 
@@ -44,16 +45,20 @@ class Run:
     wrong: str | None
 
 
+def routing(setup: str, threshold: str) -> Conf:
+    """Sets every key, so that nothing stays from the turn before."""
+    to_store = setup == "all-store"
+    switches = {"enabled": setup != "all-local", "writeThrough": to_store}
+    values = {key: str(value).lower() for key, value in switches.items()} | {"threshold": threshold}
+    level = {"spark.sql.rsm.decisionlayer.enabled.level": "none" if to_store else "stage"}
+    return settings.remote(values) | level
+
+
 def conf_of(setup: str, store: stores.Store, threshold: str) -> Conf:
     if setup == STOCK:
         return CLUSTER
-    routing = {
-        ROUTED: settings.remote({"threshold": threshold}),
-        "all-local": settings.remote({"enabled": "false"}),
-        "all-store": settings.remote({"writeThrough": "true"})
-        | {"spark.sql.rsm.decisionlayer.enabled.level": "none"},
-    }[setup]
-    return CLUSTER | settings.ebbtide(store.url) | store.conf | settings.SHUFFLE_WRITE | routing
+    ebbtide = settings.ebbtide(store.url) | store.conf | settings.SHUFFLE_WRITE
+    return CLUSTER | ebbtide | routing(setup, threshold)
 
 
 @contextmanager
@@ -65,48 +70,46 @@ def warm_cluster(options: argparse.Namespace, conf: Conf) -> Iterator[Applicatio
         yield app
 
 
-def uploaded_bytes(setup: str, app: Application) -> int:
-    return 0 if setup == STOCK else int(app.report()["traffic"]["uploaded_bytes"])
-
-
 def run_query(
     apps: dict[str, Application], name: str, text: str, options: argparse.Namespace
 ) -> list[Run]:
     """One turn for each set-up. Without stock among them, its cached answer is the reference."""
-    scale = options.scale
     # A first run is mostly the compiling of the query's code.
-    for app in list(apps.values()) * options.warmups:
+    for app in list(dict.fromkeys(apps.values())) * options.warmups:
         app.run(answers.collect, text)
         app.drop_shuffles()
-    time.sleep(REPORT_LAG_S * bool(options.warmups))
-    before = {setup: uploaded_bytes(setup, app) for setup, app in apps.items()}
     turns = {}
     for setup, app in apps.items():
+        if setup != STOCK:
+            app.set(routing(setup, options.threshold))
         known = len(app.events().routes)
         rows, cost = app.measure(answers.collect, text)
         routes = {event["shuffleId"]: event["route"] for event in app.events().routes[known:]}
         # So that no upload runs on into the next set-up's turn.
         app.drop_shuffles()
-        turns[setup] = rows, cost, list(routes.values())
+        turns[setup] = rows, cost, routes
+    time.sleep(REPORT_LAG_S)
     if STOCK in turns:
-        expected, cost, _ = turns[STOCK]
-        time.sleep(max(0, REPORT_LAG_S - cost.wall_s))
+        expected = turns[STOCK][0]
     else:
-        expected = tpcds.answers(app.driver.release, scale, {name: text})[name]
-        time.sleep(REPORT_LAG_S)
-    uploads = {setup: uploaded_bytes(setup, app) - before[setup] for setup, app in apps.items()}
+        expected = tpcds.answers(Release(options.spark), options.scale, {name: text})[name]
+    uploaded = {
+        shuffle["id"]: shuffle["traffic"]["uploaded_bytes"]
+        for app in {app for setup, app in apps.items() if setup != STOCK}
+        for shuffle in app.report()["shuffles"]
+    }
     return [
         Run(
             name,
             setup,
             cost.wall_s,
             cost.task_s,
-            len(routed),
-            routed.count("store"),
-            uploads[setup],
-            tpcds.difference(apps[setup], scale, text, rows, expected),
+            len(routes),
+            list(routes.values()).count("store"),
+            sum(uploaded[shuffle] for shuffle in routes),
+            tpcds.difference(apps[setup], options.scale, text, rows, expected),
         )
-        for setup, (rows, cost, routed) in turns.items()
+        for setup, (rows, cost, routes) in turns.items()
     ]
 
 
@@ -128,14 +131,15 @@ def compare(options: argparse.Namespace, store: stores.Store, results: Path) -> 
     done = {run.query for run in runs}
     pending = {name: text for name, text in options.texts.items() if name not in done}
     with ExitStack() as stack:
-        apps = {
-            setup: stack.enter_context(
-                warm_cluster(options, conf_of(setup, store, options.threshold))
-            )
-            for setup in (setups if pending else [])
-        }
+
+        @cache
+        def cluster(kind: str) -> Application:
+            conf = conf_of(kind, store, options.threshold)
+            return stack.enter_context(warm_cluster(options, conf))
+
+        apps = {setup: cluster(STOCK if setup == STOCK else ROUTED) for setup in setups if pending}
         for name, text in pending.items():
-            # Whichever goes first pays for what the page cache has dropped.
+            # A later turn finds more of the query's code compiled.
             last = next(iter(apps))
             apps[last] = apps.pop(last)
             turns = run_query(apps, name, text, options)
