@@ -171,7 +171,7 @@ def summary(results: Results, names: list[str]) -> str:
 
 def chart(results: Results, name: str) -> str:
     gains = {title: baseline(each).task_s / each[name].task_s for title, each in results.items()}
-    return markdown.bars(f"Task time of stock over {name}", gains)
+    return markdown.bars(f"Gain in task time of {name}", gains)
 
 
 def parse(known: dict[str, Setup]) -> argparse.Namespace:

@@ -40,6 +40,12 @@ CASES = {
     "keys of every type, not from generated code": Case(
         PLACED, conf=settings.remote({"codegen": "false"})
     ),
+    "a union into a full outer hash join": Case(
+        "SELECT *, spark_partition_id() FROM (SELECT /*+ SHUFFLE_HASH(a), REPARTITION(5, key) */ * "
+        f"FROM ({numbers(3000)} UNION ALL {numbers(2000, '-id')}) a "
+        f"FULL JOIN {numbers(4000, 'id + 7 AS key')} ON id = key)",
+        "ShuffledHashJoin",
+    ),
     "300 columns": Case(
         "SELECT /*+ REPARTITION(3, c0) */ * FROM "
         + numbers(500, ", ".join(f"nullif(id % {n + 2}, 1) + id AS c{n}" for n in range(300)))
