@@ -142,6 +142,17 @@ def test_sql_metrics_are_stocks(apps, stock):
     assert apps.shared(CLUSTER).run(exchange_metrics) == stock["metrics"]
 
 
+def has_outlet(spark):
+    spark.conf.set("spark.sql.adaptive.enabled", "false")
+    exchange = spark.range(100).repartition(3, "id")._jdf.queryExecution().executedPlan()
+    return exchange.shuffleDependency().shuffleHandle().outlet().isDefined()
+
+
+@pytest.mark.quick
+def test_generated_code_writes_a_hash_shuffle_by_default(apps):
+    assert apps.shared(CLUSTER).run(has_outlet)
+
+
 @pytest.mark.quick
 def test_task_metrics_count_rows_and_bytes_on_both_sides(apps):
     written = write_local(apps.shared(CLUSTER))

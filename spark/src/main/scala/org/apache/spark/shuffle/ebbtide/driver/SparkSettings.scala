@@ -27,6 +27,9 @@ private[ebbtide] object SparkSettings {
     }
   }
 
+  def namesManager(conf: SparkConf): Boolean =
+    typed(conf, Manager).contains(classOf[EbbtideShuffleManager].getName)
+
   def hasStore(conf: SparkConf): Boolean = typed(conf, Path).nonEmpty
 
   def flag(conf: SparkConf, key: String, default: Boolean): Boolean =
@@ -78,7 +81,7 @@ private[ebbtide] object SparkSettings {
 
   private def refuseConflicts(conf: SparkConf): Unit = {
     val manager = classOf[EbbtideShuffleManager].getName
-    if (!typed(conf, Manager).contains(manager)) {
+    if (!namesManager(conf)) {
       refuse(s"spark.plugins names Ebbtide, so $Manager must be $manager")
     }
     conf.set(Manager, manager)

@@ -33,7 +33,7 @@ object PlannerSession {
     .master(s"local[$Cores]")
     .config("spark.log.level", "WARN")
     .config("spark.sql.warehouse.dir", Utils.createTempDir().toString)
-    .withExtensions(new EbbtideExtensions(_ => inStore))
+    .withExtensions(new EbbtideExtensions(_ => inStore, _ => true))
     .getOrCreate()
 }
 
