@@ -75,10 +75,7 @@ private[sql] object WriteFromGeneratedCode extends Rule[SparkPlan] {
   val EnabledKey = "spark.remote.shuffle.codegen"
 
   override def apply(plan: SparkPlan): SparkPlan =
-    if (!conf.wholeStageEnabled || !SparkSettings.flag(
-        conf.getAllConfs,
-        EnabledKey,
-        default = true)) plan
+    if (!isEnabled) plan
     else {
       plan.transformUp {
         case exchange: ShuffleExchangeExec if isGenerated(exchange.child) =>
@@ -90,6 +87,9 @@ private[sql] object WriteFromGeneratedCode extends Rule[SparkPlan] {
           }
       }
     }
+
+  private def isEnabled: Boolean =
+    conf.wholeStageEnabled && SparkSettings.flag(conf.getAllConfs, EnabledKey, default = true)
 
   private def isGenerated(plan: SparkPlan): Boolean = plan match {
     case _: EbbtideWriteExec => false
